@@ -26,7 +26,7 @@ mount -t tmpfs tmpfs run
 # Not sticky: Linux would refuse `>/dev/null` there, as the device has another owner.
 mount -t tmpfs -o mode=755 tmpfs dev
 for device in null zero full random urandom tty; do
-  touch "dev/$device"
+  : >"dev/$device"
   # Read-only stops a chmod of the host's node, but not writes to the device.
   mount --bind "/dev/$device" "dev/$device"
   mount -o remount,bind,ro "dev/$device"

@@ -70,13 +70,13 @@ def install(enclosure: Enclosure, spec: Spec) -> None:
     standins = Path(__file__).with_name("standins")
     sources = [*standins.glob("*.*"), *standins.glob("simulated_docker/*.py")]
     scripts = {f"sandbox/standins/{path.relative_to(standins)}": path.read_text("utf-8") for path in sources}
-    write_files(enclosure, {**scripts, **_files(spec)}, mode=0o755)
-    links = [
-        f"ln -s /sandbox/standins/{script} /usr/local/bin/{name}"
+    links = {
+        f"sandbox/local/bin/{name}": f"/sandbox/standins/{script}"
         for script, names in {**_COMMANDS, "packages.sh": _DNF if spec.software.has_dnf else _APT}.items()
         for name in names.split()
-    ]
-    enclosure.run(["bash", "-e"], "\n".join(["mkdir -p /usr/local/bin", *links, *_build_commands(spec)]).encode())
+    }
+    write_files(enclosure, {**scripts, **_files(spec)}, mode=0o755, links=links)
+    enclosure.run(["bash", "-e"], "\n".join(_build_commands(spec)).encode())
     if spec.has_real_tools:
         write_files(enclosure, real_tools.FILES, mode=0o755)
         enclosure.run(["bash", "-e"], real_tools.commands(spec).encode())
@@ -87,13 +87,19 @@ def refit(enclosure: Enclosure, spec: Spec) -> None:
     enclosure.run(["sh", "-c", "cat >>/sandbox/facts"], _as_variables(_hardware_facts(spec)).encode())
 
 
-def write_files(enclosure: Enclosure, files: Mapping[str, str], *, mode: int) -> None:
+def write_files(
+    enclosure: Enclosure, files: Mapping[str, str], *, mode: int, links: Mapping[str, str] | None = None
+) -> None:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for path, text in files.items():
             member = tarfile.TarInfo(path.lstrip("/"))
             member.size, member.mode = len(text.encode()), mode
             tar.addfile(member, io.BytesIO(text.encode()))
+        for path, target in (links or {}).items():
+            member = tarfile.TarInfo(path)
+            member.type, member.linkname = tarfile.SYMTYPE, target
+            tar.addfile(member)
     enclosure.run(["tar", "-x", "-m", "-C", "/"], archive.getvalue())
 
 
@@ -197,8 +203,8 @@ def _build_commands(spec: Spec) -> list[str]:
     software = spec.software
     make = "/sandbox/standins/envs.sh"
     commands = [
-        "mkdir -p /tmp /var/tmp /mnt /opt /root /var/log /etc/ssh /etc/profile.d /etc/systemd/system",
-        "mkdir -p /etc/apt/sources.list.d /var/lib/dpkg",
+        "mkdir -p /tmp /var/tmp /mnt /opt /root /var/log /etc/ssh /etc/profile.d /etc/apt/sources.list.d /var/lib/dpkg",
+        "mkdir -p /etc/systemd/system/multi-user.target.wants",
         "chmod 1777 /tmp",
     ]
     if software.has_dnf:

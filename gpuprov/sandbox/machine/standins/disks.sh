@@ -6,6 +6,7 @@ disks=/sandbox/disks
 
 folder() { if [ -d "$disks/partition${1//\//_}" ]; then echo "$disks/partition${1//\//_}"; else echo "$disks/${1//\//_}"; fi; }
 fact() { cat "$(folder "$1")/$2" 2>/dev/null || true; }
+describe() { read_line name "$1/name"; read_line detail "$1/$2"; echo "$name $detail"; }
 set_disk() { echo "$3" >"$(folder "$1")/$2"; }
 exists() { [ -d "$(folder "$1")" ] || { echo "$tool: $1: not a block device" >&2; exit 32; }; }
 add() { mkdir -p "$(folder "$1")"; set_disk "$1" name "$1"; set_disk "$1" gb "$2"; set_disk "$1" model "${3:-}"; }
@@ -80,12 +81,12 @@ case "$tool $*" in
     ;;
   "lsblk -dnpo NAME,MODEL" | "lsblk ")
     for disk in "$disks"/_dev_{nvme,xvd}*; do
-      [ ! -d "$disk" ] || echo "$(cat "$disk/name") $(cat "$disk/model")"
+      [ ! -d "$disk" ] || describe "$disk" model
     done
     ;;
   "lsblk -dnpo NAME,SERIAL")
     for disk in "$disks"/_dev_{nvme,xvd}*; do
-      [ ! -d "$disk" ] || echo "$(cat "$disk/name") $(cat "$disk/serial" 2>/dev/null)"
+      [ ! -d "$disk" ] || describe "$disk" serial
     done
     ;;
   "blkid -p -s UUID -o value /dev/"*) fact "$6" uuid ;;

@@ -8,7 +8,7 @@ asleep=/run/sandbox-docker-asleep
 
 add_unit() {
   printf '[Service]\nType=%s\nExecStart=%s\n' "$2" "$3" >"$units/$1"
-  [ -z "$4" ] || { mkdir -p "$units/multi-user.target.wants" && ln -sf "../$1" "$_/"; }
+  [ -z "$4" ] || ln -sf "../$1" "$units/multi-user.target.wants/"
 }
 
 # systemd would pass on none of its caller's files, which can hold locks.

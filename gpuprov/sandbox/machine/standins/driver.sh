@@ -5,60 +5,67 @@
 loaded=/proc/driver/nvidia/version
 nouveau=/sys/bus/pci/drivers/nouveau
 # Each GPU's percent:MiB, from `simulate load`. `simulate hang` adds :hung.
-read -ra load <<<"$(cat /run/sandbox-load 2>/dev/null || true)"
+read_line loads /run/sandbox-load
+read -ra load <<<"$loads"
 # In a container, which of the machine's GPUs it has.
 read -ra own_gpus <<<"${gpu_indexes:-}"
 # What the last GPU answers in place of its readings, from `simulate gpu-error`. The status stays 0.
-error=$(cat /run/sandbox-gpu-error 2>/dev/null || true)
+read_line error /run/sandbox-gpu-error
 # NVML's mask of reasons, from `simulate throttling`.
-throttling=$(cat /run/sandbox-throttling 2>/dev/null || true)
+read_line throttling /run/sandbox-throttling
 
+say() { printf %s "$1"; }
 field() {
   local percent mib is_hung
   IFS=: read -r percent mib is_hung <<<"${load[$2]:-0:0}"
   if [ -n "$error" ] && [ "$2" -eq $((gpu_count - 1)) ]; then
     case $error:$1 in
       *reset:memory.* | *reset:power.limit) ;;
-      *reset:utilization.* | *reset:power.draw) echo "[N/A]"; return ;;
-      *:memory.* | *:utilization.* | *:power.* | *:pstate) echo "[$error]"; return ;;
+      *reset:utilization.* | *reset:power.draw) say "[N/A]"; return ;;
+      *:memory.* | *:utilization.* | *:power.* | *:pstate) say "[$error]"; return ;;
     esac
   fi
   case $1 in
-    pstate) echo P0 ;;
-    index) echo "$2" ;;
-    name | gpu_name) echo "$gpu_name" ;;
-    uuid | gpu_uuid) echo "GPU-simulated-${own_gpus[$2]:-$2}" ;;
-    driver_version) echo "$driver" ;;
-    utilization.gpu) echo "$percent" ;;
-    utilization.memory) if [ -n "$is_hung" ]; then echo 0; else echo $((percent / 2)); fi ;;
-    power.draw) if [ -n "$is_hung" ]; then echo 70.00; else echo $((20 + percent * 2)).00; fi ;;
-    power.limit) echo 300.00 ;;
-    clocks.sm) if [ -n "$throttling" ]; then echo 600; else echo 1500; fi ;;
-    clocks.max.sm) echo 1500 ;;
-    clocks_throttle_reasons.active) printf '0x%016X\n' "${throttling:-0}" ;;
-    clocks_event_reasons.active) [ "${driver%%.*}" -ge 535 ] && printf '0x%016X\n' "${throttling:-0}" ;;
-    memory.used | used_memory) echo "$mib$3" ;;
-    memory.total) echo "$gpu_mib$3" ;;
-    compute_cap) [ "${driver%%.*}" -ge 510 ] && echo "$capability" ;;
-    compute_mode) if has_fault exclusive-mode; then echo Exclusive_Process; else echo Default; fi ;;
-    pci.bus_id) echo "00000000:00:1${own_gpus[$2]:-$2}.0" ;;
-    pid) echo 4242 ;;
-    process_name) echo /simulated/bin/python ;;
+    pstate) say P0 ;;
+    index) say "$2" ;;
+    name | gpu_name) say "$gpu_name" ;;
+    uuid | gpu_uuid) say "GPU-simulated-${own_gpus[$2]:-$2}" ;;
+    driver_version) say "$driver" ;;
+    utilization.gpu) say "$percent" ;;
+    utilization.memory) if [ -n "$is_hung" ]; then say 0; else say $((percent / 2)); fi ;;
+    power.draw) if [ -n "$is_hung" ]; then say 70.00; else say $((20 + percent * 2)).00; fi ;;
+    power.limit) say 300.00 ;;
+    clocks.sm) if [ -n "$throttling" ]; then say 600; else say 1500; fi ;;
+    clocks.max.sm) say 1500 ;;
+    clocks_throttle_reasons.active) printf '0x%016X' "${throttling:-0}" ;;
+    clocks_event_reasons.active) [ "${driver%%.*}" -ge 535 ] && printf '0x%016X' "${throttling:-0}" ;;
+    memory.used | used_memory) say "$mib$3" ;;
+    memory.total) say "$gpu_mib$3" ;;
+    compute_cap) [ "${driver%%.*}" -ge 510 ] && say "$capability" ;;
+    compute_mode) if has_fault exclusive-mode; then say Exclusive_Process; else say Default; fi ;;
+    pci.bus_id) say "00000000:00:1${own_gpus[$2]:-$2}.0" ;;
+    pid) say 4242 ;;
+    process_name) say /simulated/bin/python ;;
     *) return 1 ;;
   esac
 }
 
 query() {
-  local index name row unit=" MiB"
+  local index name separator unit=" MiB"
   [[ $2 != *nounits* ]] || unit=
+  for name in ${1//,/ }; do
+    field "$name" 0 "" >/dev/null || { echo "Field \"$name\" is not a valid field to query."; exit 2; }
+  done
   [[ $2 == *noheader* ]] || echo "${1//,/, }"
   for ((index = 0; index < gpu_count; index++)); do
     [[ $1 != *pid* || ${load[index]:-0:0} != *:0 ]] || continue
-    row=
+    separator=
     for name in ${1//,/ }; do
-      row+=", $(field "$name" "$index" "$unit")" || { echo "Field \"$name\" is not a valid field to query."; exit 2; }
+      printf %s "$separator"
+      field "$name" "$index" "$unit"
+      separator=", "
     done
-    echo "${row#, }"
+    echo
   done
 }
 

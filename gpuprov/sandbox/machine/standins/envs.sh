@@ -57,7 +57,7 @@ make_env() {
   [[ $version == *.*.* ]] || version+=.0
   mkdir -p "$prefix/bin" "$(site_packages "$prefix")"
   printf 'home = %s\ninclude-system-site-packages = false\nsimulated = %s\n' "${real_python%/*}" "$version" >"$prefix/pyvenv.cfg"
-  printf '/sandbox/standins\nimport frameworks; frameworks.serve_libcuda()\n' >"$(site_packages "$prefix")/sandbox.pth"
+  printf '/sandbox/standins\nimport hooks; hooks.install()\n' >"$(site_packages "$prefix")/sandbox.pth"
   [ "$kind" != system ] || return 0
   for name in python python3 pip; do ln -sf "$self" "$prefix/bin/$name"; done
   mkdir -p "$(site_packages "$prefix")/pip"
@@ -220,7 +220,7 @@ case "$tool $*" in
   "torchrun "*) exec -a "$prefix/bin/python" "$real_python" /sandbox/standins/collective.py "$@" ;;
   "pip "*) pip pip "$@" ;;
   python*)
-    version=$(sed -n 's/^simulated = //p' "$prefix/pyvenv.cfg")
+    read_setting version "$prefix/pyvenv.cfg" 'simulated = '
     case "$*" in
       --version | -V) echo "Python $version" ;;
       "-m pip "*) pip pip "${@:3}" ;;

@@ -306,16 +306,12 @@ def libcuda() -> Any:
     return Space(**calls, **dict.fromkeys(succeeding, lambda *_: 0))
 
 
-def serve_libcuda() -> None:
-    """A shared library would take a compiler, so ctypes is asked instead. Each env calls this as Python starts."""
-    importlib.import_module("gpu_libraries").serve()
-    real = ctypes.CDLL
-
-    def load(name: Any, *rest: Any, **more: Any) -> Any:
-        # The simulated pip installs NVIDIA's libraries as empty files.
-        if "/nvidia/" in str(name) and Path(name).is_file() and not Path(name).stat().st_size:
-            loaded_libraries.add(Path(name).resolve())
-            return Space()
-        return libcuda() if name == "libcuda.so.1" else real(name, *rest, **more)
-
-    vars(ctypes)["CDLL"] = load
+def load_library(name: str) -> Any:
+    """Return None for one that has no stand-in."""
+    if name == "libcuda.so.1":
+        return libcuda()
+    # The simulated pip installs NVIDIA's libraries as empty files.
+    if not Path(name).is_file() or Path(name).stat().st_size:
+        return None
+    loaded_libraries.add(Path(name).resolve())
+    return Space()

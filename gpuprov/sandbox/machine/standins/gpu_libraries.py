@@ -12,17 +12,6 @@ from types import ModuleType
 from types import SimpleNamespace as Space
 from typing import Any
 
-# An installed package's folder is named after the package, and the real module sometimes is not.
-FOLDERS = {
-    "flash_attn": "flash_attn",
-    "flash_attn_interface": "flash_attn_3",
-    "flashinfer": "flashinfer_python",
-    "llama_cpp": "llama_cpp_python",
-    "onnxruntime": "onnxruntime",
-    "cupy": "cupy_cuda1?x",
-    **{name: f"{name}_cu1?" for name in ("cudf", "cuml", "cugraph", "cuvs", "tensorrt")},
-}
-
 
 def installed(pattern: str) -> list[Path]:
     return [path for folder in sys.path if folder.endswith("site-packages") for path in Path(folder).glob(pattern)]
@@ -58,16 +47,8 @@ def onnxruntime() -> dict[str, Any]:
     return {"get_available_providers": lambda: providers, "InferenceSession": lambda *_, **__: session}
 
 
-class Importer:
+class Loader:
     """Imports a library in place of the empty module that the simulated pip installed for it."""
-
-    def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
-        files = installed(f"{FOLDERS[name]}/__init__.py") if name in FOLDERS else []
-        # A test may have put its own code there, to break the library.
-        if not files or len(files[0].read_text().splitlines()) > 2:
-            return None
-        loader: Any = self
-        return importlib.machinery.ModuleSpec(name, loader, origin=str(files[0]), is_package=True)
 
     def create_module(self, _: Any) -> None:
         return None
@@ -81,6 +62,10 @@ class Importer:
             vars(module).update(onnxruntime())
 
 
-def serve() -> None:
-    importer: Any = Importer()
-    sys.meta_path.insert(0, importer)
+def find_spec(name: str, folder: str) -> importlib.machinery.ModuleSpec | None:
+    files = installed(f"{folder}/__init__.py")
+    # A test may have put its own code there, to break the library.
+    if not files or len(files[0].read_text().splitlines()) > 2:
+        return None
+    loader: Any = Loader()
+    return importlib.machinery.ModuleSpec(name, loader, origin=str(files[0]), is_package=True)

@@ -13,7 +13,7 @@ frameworks: Any = importlib.import_module("frameworks")
 
 def show(probed: str) -> None:
     if probed == "driver":
-        frameworks.serve_libcuda()
+        importlib.import_module("hooks").install()
         return
     found = importlib.util.find_spec("torch")
     # The stand-in for PyTorch, which has its own GPU, is a single file.

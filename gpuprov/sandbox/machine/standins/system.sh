@@ -8,21 +8,31 @@ state=/run/sandbox-units
 docker_asleep=/run/sandbox-docker-asleep
 start_target="systemctl start --no-block --job-mode=replace-irreversibly"
 
-is_active() { [ -e "$state/$1.done" ] || { [ -e "$state/$1.pid" ] && kill -0 "$(cat "$state/$1.pid")" 2>/dev/null; }; }
+is_active() {
+  local pid
+  [ -e "$state/$1.done" ] || { read_line pid "$state/$1.pid" && kill -0 "$pid" 2>/dev/null; }
+}
+
+enable_unit() {
+  [ -f "$units/$1" ] || unknown
+  [ -L "$enabled/$1" ] || ln -s "../$1" "$enabled/"
+}
 
 start() {
-  local command needed file=$units/${1/@*./@.} instance=${1#*@}
+  local command needed started type file=$units/${1/@*./@.} instance=${1#*@}
   [ -f "$file" ] || { echo "Failed to start $1: Unit $1 not found." >&2; exit 5; }
   ! is_active "$1" || return 0
-  needed=$(sed -n 's/^ConditionPathExists=//p' "$file")
+  read_setting needed "$file" ConditionPathExists=
   [ -e "${needed:-/}" ] || return 0
-  read -ra command < <(sed -n 's/^ExecStart=//p' "$file")
+  read_setting type "$file" Type=
+  read_setting started "$file" ExecStart=
+  read -ra command <<<"$started"
   command=("${command[@]//%i/${instance%.*}}")
   command=(env -i -C / PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 "${command[@]}")
   umask 022
-  if grep -qx Type=oneshot "$file"; then
+  if [ "$type" = oneshot ]; then
     "${command[@]}" </dev/null >>/var/log/journal.log 2>&1 || { echo "Job for $1 failed." >&2; return 1; }
-    touch "$state/$1.done"
+    : >"$state/$1.done"
   elif [ "$1" = docker.service ]; then
     start_docker "${command[@]}"
   else
@@ -102,8 +112,8 @@ case "$tool $*" in
   "systemctl reboot" | "reboot " | "$start_target reboot.target") shut_down reboot USR1 ;;
   "systemctl poweroff"* | "poweroff " | "$start_target poweroff.target") shut_down poweroff USR2 ;;
   "systemctl list-jobs") cat "$state/jobs" 2>/dev/null || echo "No jobs running." ;;
-  "systemctl enable --now "*) systemctl enable "${*: -1}"; start "${*: -1}" ;;
-  "systemctl enable --no-reload "*) systemctl enable "$3" ;;
+  "systemctl enable --now "*) enable_unit "${*: -1}"; start "${*: -1}" ;;
+  "systemctl enable --no-reload "*) enable_unit "$3" ;;
   "systemctl daemon-reload") revoke_gpus ;;
   "systemctl reset-failed "* | "loginctl enable-linger $login") ;;
   "usermod -aG docker $login") grep -q ^docker: /etc/group && sed -i "/^docker:/s/[^:]*$/$login/" /etc/group ;;
@@ -111,7 +121,7 @@ case "$tool $*" in
   "systemctl is-active --quiet "*) is_active "$3" ;;
   "systemctl is-active "*) if is_active "$2"; then echo active; else echo inactive; exit 3; fi ;;
   "systemctl is-enabled --quiet "*) [ -e "$enabled/$3" ] ;;
-  "systemctl enable "*) [ -f "$units/$2" ] || unknown; mkdir -p "$enabled"; ln -sf "../$2" "$enabled/" ;;
+  "systemctl enable "*) enable_unit "$2" ;;
   "systemctl disable "*) [ -n "$2" ] && rm -f "$enabled/$2" ;;
   "systemctl stop "*) for unit in "${@:2}"; do stop "$unit"; done ;;
   "systemctl start "*) start "$2" ;;
