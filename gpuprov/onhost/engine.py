@@ -1,6 +1,7 @@
 """Gets Docker and the env's image ready. It runs as root, one at a time, and each command is safe to repeat.
 
 fetch        configure Docker, and pull what the env step asks for
+build ...    run `docker build` with these options. Only this one runs beside the others, since it can take hours
 adopt [TAG]  make the pulled image, or the built one with this tag, the machine's env
 ready        after a boot: mount the store, pull what a stop has erased, and describe the GPUs afresh
 keep         the same, and move the images to the root disk, because one is about to be changed
@@ -30,6 +31,7 @@ from gpuprov.onhost.engine_docker import (
 )
 from gpuprov.onhost.engine_gpus import way_to_gpus
 from gpuprov.onhost.engine_pull import has_logins, pull_image
+from gpuprov.onhost.engine_space import build_while_there_is_room
 from gpuprov.onhost.engine_store import (
     DOCKER_DATA,
     is_on_store,
@@ -248,27 +250,33 @@ def wait_for_turn(lock: IO[str]) -> bool:
         time.sleep(0.3)
 
 
+def run_in_turn(command: str, *arguments: str) -> None:
+    with open("/run/gpuprov-container.lock", "w") as lock:
+        has_waited = wait_for_turn(lock)
+        if command == "adopt":
+            adopt_image(*arguments)
+        elif command == "earlier":
+            ready_earlier(*arguments)
+        elif command == "tidy":
+            # The steps may have made an image that is not yet the env's, and a bake hides the jobs.
+            if not (are_steps_running() or is_being_baked()):
+                tidy_images()
+        # A queue's jobs all wait for the same pull.
+        elif not (command == "ready" and has_waited and os.path.exists(ENGINE_READY)):
+            {"fetch": fetch_images, "ready": make_ready, "keep": keep_on_root}[command]()
+
+
 def main(command: str, *arguments: str) -> None:
     os.umask(0o022)
     os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/local/sbin:/usr/sbin:/sbin"
-    # So that a pull ends with this process.
+    # So that a pull or a build ends with this process.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    with open("/run/gpuprov-container.lock", "w") as lock:
-        has_waited = wait_for_turn(lock)
-        try:
-            if command == "adopt":
-                adopt_image(*arguments)
-            elif command == "earlier":
-                ready_earlier(*arguments)
-            elif command == "tidy":
-                # The steps may have made an image that is not yet the env's, and a bake hides the jobs.
-                if not (are_steps_running() or is_being_baked()):
-                    tidy_images()
-            # A queue's jobs all wait for the same pull.
-            elif not (command == "ready" and has_waited and os.path.exists(ENGINE_READY)):
-                {"fetch": fetch_images, "ready": make_ready, "keep": keep_on_root}[command]()
-        except (EngineError, OSError) as error:
-            sys.exit(" ".join(str(error).split()))
+    try:
+        if command == "build":
+            sys.exit(build_while_there_is_room(arguments))
+        run_in_turn(command, *arguments)
+    except (EngineError, OSError) as error:
+        sys.exit(" ".join(str(error).split()))
 
 
 if __name__ == "__main__":

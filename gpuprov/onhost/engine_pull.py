@@ -3,19 +3,17 @@
 import os
 import re
 import select
-import shutil
 import subprocess
 import time
 from typing import Optional, Tuple
 
-from gpuprov.onhost.engine_docker import EngineError, container_names, docker_info, say
+from gpuprov.onhost.engine_docker import EngineError, docker_info, say
+from gpuprov.onhost.engine_space import NO_ROOM, bytes_used, leaves_no_room
 
 # Docker's config.json, with the logins that came for this run of the steps.
 LOGINS_FOLDER = "/var/lib/gpuprov/private/docker"
 PULL_PAUSES = (1, 4, 15, 45)
 STALL_SECONDS = 600
-# What a pull leaves for the results of running jobs.
-SPARE_BYTES = 2 * 10**9
 # Those that another try would not cure.
 PULL_FAULTS = (
     ("no space left on device", "The disk is full. `gpuprov resize --disk` enlarges it."),
@@ -49,12 +47,6 @@ def layers_text(said: str) -> str:
     return f"{len(downloaded)} of {len(layers)} layers downloaded, {len(unpacked)} unpacked" if layers else "starting"
 
 
-def bytes_used(docker_root: str) -> int:
-    """On the disks that Docker's and containerd's folders are on."""
-    disks = {os.stat(path).st_dev: path for path in (docker_root, "/var/lib/containerd") if os.path.isdir(path)}
-    return sum(shutil.disk_usage(path).used for path in disks.values())
-
-
 def pull_once(name: str, title: str) -> Tuple[bool, str]:
     root, pipe = docker_info()["DockerRootDir"], subprocess.PIPE
     logins = {"DOCKER_CONFIG": LOGINS_FOLDER} if has_logins() else {}
@@ -74,8 +66,8 @@ def pull_once(name: str, title: str) -> Tuple[bool, str]:
             if text != shown:
                 shown, changed_at = text, time.monotonic()
                 say(text)
-            if shutil.disk_usage(root).free < SPARE_BYTES and container_names():
-                return False, "There would be no space left on device for the running containers"
+            if leaves_no_room(root):
+                return False, NO_ROOM
         return False, f"It made no progress for {STALL_SECONDS // 60} minutes"
     finally:
         child.kill()

@@ -71,3 +71,21 @@ def test_jobs_keep_their_pulled_images_through_a_stop(user, cloud, image_registr
     user.on(NAME, "touch gate")
     assert [log_of(user, number)[-1] for number in (1, 2)] == ["1", "2"]
     wait_for(lambda: len(images(user)) == 1)
+
+
+def test_neither_a_build_nor_a_pull_takes_the_room_that_a_running_job_needs(user):
+    user.up("g5.xlarge", "--name", NAME)
+    own_disk = """mkdir /docker /etc/docker; mount -t tmpfs -o size=2020000000 tmpfs /docker
+    echo '{"data-root": "/docker"}' >/etc/docker/daemon.json; systemctl restart docker"""
+    user("ssh", "--", "sudo", "bash", "-c", own_disk)
+    user.write("Dockerfile", f"FROM {BASE}")
+    user("run", "--set", "env.file=Dockerfile", "--detach", "--", f"{WAITS}; echo saved")
+    wait_for(lambda: "started" in user("logs").out)
+
+    user.write("Dockerfile", f"FROM {BASE}\nRUN head -c 30M /dev/zero >/large && sleep 600")
+    assert "could not be built: the disk is full" in user("run", "--", "true", status=6).err
+    user.on(NAME, "head -c 30M /dev/zero | sudo tee /docker/large >/dev/null")
+    refused = user("run", "--container", "ubuntu:24.04", "--", "true", status=6)
+    assert "no space left on device for the running containers" in refused.err
+    user.on(NAME, "touch gate")
+    assert log_of(user, 1)[-1] == "saved"
