@@ -58,6 +58,7 @@ class Advisor:
         usd = record.usd_between(max(self.since, unused_from), record.until)
         length = _roughly(record.until - unused_from)
         name, monthly = self._named(record), dollars(record.storage[-1][1] * HOURS_A_MONTH)
+        lost = "its data is"
         if record.kind == MACHINE:
             what, command = f"{name} has been stopped for {length}, and its disk", f"down {record.name}"
         elif record.kind == KEPT_DISK:
@@ -67,7 +68,8 @@ class Advisor:
             command = f"{record.kind} delete {record.resource_id}"
             if holder := self.holders.get(record.resource_id):
                 command = f"down {holder} && gpuprov {command}"
-        summary = f"{what} bills {monthly} a month. If its data is no longer needed"
+                lost = f"its data and that on the disk of {holder}, which has it attached, are"
+        summary = f"{what} bills {monthly} a month. If {lost} no longer needed"
         if record.kind in (MACHINE, KEPT_DISK) or record.owner == self.caller:
             yield Avoidable(usd, summary, f"gpuprov {command}{self._owner_option(record)}")
         else:

@@ -22,9 +22,9 @@ def query_of(since="30d", by="machine"):
     return parse_query(since, by, TODAY, team=True, billed=False, regions=())
 
 
-def report_of(*records, **asked):
+def report_of(*records, holders=(), **asked):
     totals, query = Totals(query_of(**asked)), query_of(**asked)
-    advisor = Advisor(int(query.since.timestamp()), "me")
+    advisor = Advisor(int(query.since.timestamp()), "me", holders=dict(holders))
     for record in records:
         totals.add(record)
         advisor.note_use(record)
@@ -94,6 +94,13 @@ def test_a_volume_counts_as_avoidable_only_since_a_machine_last_used_it():
     kept = {"spans": (), "is_over": False, "until": END, "storage": ((START, 0.1),)}
     found = report_of(user, record_of(kind="volume", resource_id="vol-1", name="data", **kept)).avoidable
     assert (found.usd, found.command) == (pytest.approx(2.4), "gpuprov volume delete vol-1")
+
+
+def test_advice_that_removes_a_volumes_machine_too_says_so():
+    kept = {"spans": (), "is_over": False, "until": END, "storage": ((START, 0.1),)}
+    found = report_of(record_of(kind="volume", resource_id="vol-1", **kept), holders={"vol-1": "box"}).avoidable
+    assert found.command == "gpuprov down box && gpuprov volume delete vol-1"
+    assert "that on the disk of box" in found.summary
 
 
 def test_a_machine_that_only_worked_has_nothing_to_avoid():
