@@ -10,7 +10,7 @@ from gpuprov.launch.attempt import CreatedResources
 from gpuprov.machines import inventory
 from gpuprov.machines.context import CommandContext
 from gpuprov.machines.final_cost import FinalCount
-from gpuprov.machines.teardown import TeardownTargets, tear_down, tear_down_as_step
+from gpuprov.machines.teardown import TeardownTargets, tear_down
 from gpuprov.machines.teardown_failures import TeardownFailures
 from gpuprov.ssh import openssh
 
@@ -105,9 +105,7 @@ def _remove(context: CommandContext, created: CreatedResources, *, quietly: bool
         could_bill=bool(launched),
     )
     count = FinalCount(context, created.launched, over_ssh=False, after=created.recording)
-    count.save()
-    failures = tear_down_as_step(context, None if quietly else "clean up", targets, [name])
-    count.keep_open(failures)
+    failures = count.tear_down(None if quietly else "clean up", targets, [name])
     count.result()
     entry = openssh.read_entry(context.settings, name)
     if (not entry or entry.instance_id in [instance.instance_id for instance in launched]) and not failures.billing:

@@ -1,6 +1,6 @@
 """The last count of what a teardown removes. It runs beside the teardown, which never waits for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -16,6 +16,7 @@ from gpuprov.core.text import dollars
 from gpuprov.machines import costs, counting, guard_client, history
 from gpuprov.machines.context import CommandContext
 from gpuprov.machines.storage_costs import disk_record
+from gpuprov.machines.teardown import TeardownTargets, tear_down_as_step
 from gpuprov.machines.teardown_failures import TeardownFailures
 from gpuprov.machines.transport import dial_once
 from gpuprov.onhost.gpu_counts import GpuCount
@@ -44,7 +45,7 @@ def hear_counts(context: CommandContext, nodes: Sequence[Instance]) -> costs.Hea
 
 
 class FinalCount:
-    """Make it while the instances still exist, call `save` as their removal starts, and `result` after it."""
+    """Make it while the instances still exist, remove them with `tear_down`, and then call `result`."""
 
     def __init__(
         self,
@@ -65,7 +66,16 @@ class FinalCount:
         self._saving: Future[None] | None = None
         self._disks: list[CostRecord] = []
 
-    def save(self, disks: Sequence[KeptDisk] = ()) -> None:
+    def tear_down(
+        self, step: str | None, targets: TeardownTargets, what: Iterable[str], disks: Sequence[KeptDisk] = ()
+    ) -> TeardownFailures:
+        """Do `tear_down_as_step`, and end the records of what it has removed."""
+        self._save(disks)
+        failures = tear_down_as_step(self._context, step, targets, what)
+        self._keep_open(failures)
+        return failures
+
+    def _save(self, disks: Sequence[KeptDisk]) -> None:
         now = int(self._context.clock.now().timestamp())
         self._disks = [disk_record(disk, now) for disk in disks]
 
@@ -79,7 +89,7 @@ class FinalCount:
 
         self._saving = in_background(write)
 
-    def keep_open(self, failures: TeardownFailures) -> None:
+    def _keep_open(self, failures: TeardownFailures) -> None:
         """Take back the end of each record whose resource may still bill."""
         ending, left = self._saving, " ".join(failures.billing)
 

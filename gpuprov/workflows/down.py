@@ -19,7 +19,7 @@ from gpuprov.machines import inventory, lookup, regional
 from gpuprov.machines.context import CommandContext
 from gpuprov.machines.final_cost import FinalCount, final_cost_text
 from gpuprov.machines.inventory import Inventory
-from gpuprov.machines.teardown import InstanceRef, TeardownTargets, tear_down_as_step
+from gpuprov.machines.teardown import InstanceRef, TeardownTargets
 from gpuprov.machines.teardown_failures import TeardownFailures
 from gpuprov.ssh import openssh
 from gpuprov.workflows import running_work
@@ -225,16 +225,14 @@ def _remove(
     if named:
         ui.note(f"Volumes that stay, with their data: {', '.join(resource.name for resource in named)}.")
     approve(ui, "Destroy all of this?", "Nothing was removed.")
-    count.save([disk for disk in found.kept_disks if disk.volume_id in _ids(chosen)])
     targets = TeardownTargets(
         regions={thing.region for thing in things},
         launch_ids={thing.launch_id for thing in things} - staying,
         instances=[InstanceRef.of(instance, context.clock.now()) for instance in chosen.live],
         resources=chosen.resources,
     )
-    failures = tear_down_as_step(context, "remove", targets, sorted({thing.name for thing in things}))
-    count.keep_open(failures)
-    return failures
+    disks = [disk for disk in found.kept_disks if disk.volume_id in _ids(chosen)]
+    return count.tear_down("remove", targets, sorted({thing.name for thing in things}), disks)
 
 
 def removal_text(inventory: Inventory) -> str:
@@ -258,9 +256,7 @@ def remove_cluster(context: CommandContext, cluster: Cluster, *, keeps_disk: boo
     targets = TeardownTargets([cluster.region], [cluster.launch_id], refs, (), root_disk_ids=disks)
     described = [f"instance {instance_id} in {cluster.region}" for instance_id in cluster.instance_ids]
     count = FinalCount(context, cluster.instances)
-    count.save()
-    failures = tear_down_as_step(context, "remove", targets, described)
-    count.keep_open(failures)
+    failures = count.tear_down("remove", targets, described)
     failures.report_billing(context.ui, cluster.name)
     for removed in count.result():
         context.ui.note(final_cost_text(removed))

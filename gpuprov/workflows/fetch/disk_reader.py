@@ -24,7 +24,7 @@ from gpuprov.machines import connect
 from gpuprov.machines.context import CommandContext
 from gpuprov.machines.final_cost import FinalCount
 from gpuprov.machines.guard_files import guard_files
-from gpuprov.machines.teardown import InstanceRef, TeardownTargets, tear_down_as_step
+from gpuprov.machines.teardown import InstanceRef, TeardownTargets
 from gpuprov.machines.waiting import once_visible, retry_transient, wait_until_running
 from gpuprov.ssh import keys, openssh, tunnel
 from gpuprov.ssh.caller import caller_range
@@ -193,9 +193,6 @@ def _remove(context: CommandContext, region: str, made: _Made, *, after: str = "
     name = made.launch.name
     targets = TeardownTargets([region], [made.launch.launch_id], made.instances, made.groups, just_made=True)
     count = FinalCount(context, made.running, over_ssh=False)
-    count.save()
-    tear_down_as_step(context, "clean up", targets, [f"the helper {name}"]).report_billing(
-        context.ui, name, after=after
-    )
+    count.tear_down("clean up", targets, [f"the helper {name}"]).report_billing(context.ui, name, after=after)
     count.result()
     openssh.remove_entry(context.settings, context.alias(name))

@@ -1,7 +1,10 @@
 """Root disks that outlast their instance, `fetch`, and the jobs that `down` and `stop` name."""
 
+import json
+
 import pytest
 
+from gpuprov.core import cost_format
 from tests.support.cloud import tags
 from tests.support.user import wait_for
 
@@ -218,6 +221,17 @@ def test_a_fetch_that_is_cut_short_loses_no_disk(user, cloud, ending):
         assert user.fails("fetch", "g5", "--yes", status=2)["code"] == "disk-in-use"
     user("down", "g5", "--yes")
     assert cloud.leftovers() == []
+
+
+@machine
+def test_a_helper_that_cannot_be_removed_goes_on_being_counted(user, cloud):
+    kept_after_reclaim(user, cloud)
+    refused = {"code": "UnauthorizedOperation", "status": 403}
+    cloud.set(faults=[{"action": action, **refused} for action in ("AttachVolume", "TerminateInstances")])
+    user("fetch", "--yes", status=7)
+    [helper] = cloud.live()
+    [record] = [record for name, record in cloud.history().items() if helper["InstanceId"] in name]
+    assert not cost_format.decoded(json.dumps(record), "us-east-1").is_over
 
 
 @machine
