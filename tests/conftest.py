@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 import shutil
@@ -38,6 +39,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
         if "module_cloud" in item.fixturenames:
             item.add_marker("machine")
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the garbage collector need not walk it again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

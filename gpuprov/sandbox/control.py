@@ -23,7 +23,7 @@ ALIVE_LOCK = "alive.lock"
 SSM_PLUGIN = "session-manager-plugin"
 _START_SECONDS = 90
 # moto's tables are large and permanent, so the collector is kept off them.
-_LAUNCHER = "import gc; gc.disable(); from gpuprov.sandbox.daemon import main; gc.freeze(); gc.enable(); main()"
+_LAUNCHER = "import gc; gc.set_threshold(200_000); from gpuprov.sandbox.daemon import main; gc.freeze(); main()"
 
 
 class StartFailure(Exception):

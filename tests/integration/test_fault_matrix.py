@@ -111,6 +111,7 @@ class Matrix:
         elif way != "killed" and is_up and result.status != 7:
             assert not alive, story
         assert self.gpuprov.down().status == 0, story
+        self.cloud.set(empty_pages=False)
         assert self.cloud.leftovers(REGIONS) == [], story
         return was_struck
 

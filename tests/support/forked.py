@@ -8,13 +8,19 @@ import pkgutil
 import sys
 
 import boto3
+from botocore import hooks
 from botocore.loaders import JSONFileLoader, Loader
 from botocore.retries.standard import ExponentialBackoff
 
 import gpuprov
 from gpuprov.bootstrap import render
 from gpuprov.cli.main import main
+from gpuprov.core import templates
 from gpuprov.core.model import MachineUrls
+from gpuprov.gpu.container_frameworks import container_data
+from gpuprov.gpu.library_data import all_libraries
+from gpuprov.gpu.logs.causes import log_rules
+from gpuprov.gpu.logs.fixes import fixes
 from gpuprov.profile.resolve import resolve
 from gpuprov.profile.stack import stack_of
 from tests.support.library import SHIPPED_ONLY
@@ -32,6 +38,10 @@ _load = functools.cache(functools.partial(JSONFileLoader.load_file, JSONFileLoad
 JSONFileLoader.load_file = lambda _, path: _load(path)
 _list_services = functools.cache(Loader().list_available_services)
 Loader.list_available_services = lambda _, type_name: _list_services(type_name)
+# Each session would work these out again for some hundred handlers and events.
+hooks.accepts_kwargs = functools.cache(hooks.accepts_kwargs)
+_alias = hooks.EventAliaser(None)._alias_event_name
+hooks.EventAliaser._alias_event_name = lambda _, name: _alias(name)
 for service in ("sts", "ssm", "pricing", "service-quotas", "ec2"):
     client = boto3.Session("key", "secret").client(service, "us-east-1")
 client.get_paginator("describe_instances")
@@ -43,6 +53,11 @@ ExponentialBackoff.delay_amount = lambda *_: 0
 _steps = render.Bootstrap(stack_of(resolve("g2", SHIPPED_ONLY)), "", "", MachineUrls("", "", ""))
 render.cloud_init(_steps)
 render.ssh_script(_steps)
+for name in templates._shell().list_templates(extensions=["j2"]):
+    if not name.endswith(".yaml.j2"):
+        templates._shell().get_template(name)
+for table in (all_libraries, container_data, log_rules, fixes):
+    table()
 gc.freeze()
 
 

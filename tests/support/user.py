@@ -43,9 +43,12 @@ class Result:
 
 def wait_for(condition):
     deadline = time.monotonic() + 60
+    pause = 0.03
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.03)
+        time.sleep(pause)
+        # Asking can be a whole command, which takes the CPU from what is awaited.
+        pause = min(pause * 1.5, 0.3)
     return value
 
 

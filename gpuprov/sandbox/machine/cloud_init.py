@@ -21,7 +21,7 @@ def parse(user_data: bytes) -> dict[str, Any]:
     text = (gzip.decompress(user_data) if user_data.startswith(b"\x1f\x8b") else user_data).decode()
     if text and not text.startswith("#cloud-config\n"):
         raise ValueError("The sandbox runs only user-data that starts with #cloud-config.")
-    config: dict[str, Any] = yaml.safe_load(text) or {}
+    config: dict[str, Any] = yaml.load(text, yaml.CSafeLoader) or {}
     if unknown := config.keys() - _KNOWN_KEYS:
         raise ValueError(f"The sandbox's cloud-init lacks {sorted(unknown)}.")
     return config

@@ -91,7 +91,7 @@ def write_files(
     enclosure: Enclosure, files: Mapping[str, str], *, mode: int, links: Mapping[str, str] | None = None
 ) -> None:
     archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for path, text in files.items():
             member = tarfile.TarInfo(path.lstrip("/"))
             member.size, member.mode = len(text.encode()), mode
