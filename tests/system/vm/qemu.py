@@ -8,6 +8,7 @@ import time
 # On a busy host, the kernel's check of the emulated timer panics at about one boot in 70. Any other panic reboots.
 _KERNEL_LINE = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off norandmaps net.ifnames=0 no_timer_check panic=1"
+    " cryptomgr.notests"
 )
 _INIT = "/usr/local/lib/simulated/init.sh"
 _STORE_BYTES = 8 << 30
@@ -91,7 +92,8 @@ class Machine:
     def power_on(self):
         self.captures.append(self.folder / f"network-{len(self.captures)}.pcap")
         options = [
-            "-accel tcg -machine q35 -cpu qemu64 -smp 2 -m 2048 -nodefaults -display none -qmp stdio",
+            # One CPU takes a third less of the host's time than two, which must emulate their locks.
+            "-accel tcg -machine q35 -cpu qemu64 -smp 1 -m 2048 -nodefaults -display none -qmp stdio",
             "-chardev file,id=console,path=console.log,append=on -serial chardev:console",
             *map(_nvme, [self.root_disk, *self._disks]),
             "-drive file=seed.iso,format=raw,if=virtio,readonly=on",

@@ -94,7 +94,8 @@ done
 cd "$debian"
 for component in main contrib; do
   mkdir -p "dists/$VERSION_CODENAME/$component/binary-amd64"
-  apt-ftparchive packages "pool/$component" >"dists/$VERSION_CODENAME/$component/binary-amd64/Packages"
+  # apt computes each sum that is listed, which is slow under emulation.
+  apt-ftparchive --no-md5 --no-sha1 --no-sha512 packages "pool/$component" >"dists/$VERSION_CODENAME/$component/binary-amd64/Packages"
 done
 apt-ftparchive release -o APT::FTPArchive::Release::Codename="$VERSION_CODENAME" "dists/$VERSION_CODENAME" >/inputs/Release
 mv /inputs/Release "dists/$VERSION_CODENAME"
