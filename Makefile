@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 # More than the cores, since tests also wait for machines.
-WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(10, os.cpu_count() + 4))')
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(10, os.cpu_count() + 3))')
 FRAMEWORKS ?= .venv-frameworks
 PEERS = .venv-peers
 IAM = .venv-iam
@@ -21,7 +21,7 @@ COMPILE = $(BIN)/uv pip compile --quiet --no-config --upgrade --universal --no-h
 # Each command that a test starts would otherwise compile gpuprov again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: as-installed bench bench-commands bench-projects data docs pins test-example test-live demo test lint test-integration test-envs test-install test-frameworks test-policy test-drivers test-vm test-vm-debian test-vm-containers vm-image format clean
+.PHONY: as-installed bench bench-commands bench-projects data docs pins test-example test-live demo test lint test-integration test-envs test-install test-frameworks test-policy test-drivers test-vm test-vm-debian-12 test-vm-debian-13 test-vm-containers vm-image format clean
 
 demo: $(VENV)/has-sandbox
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/demo.sh
@@ -61,10 +61,13 @@ test-policy: $(VENV)/has-dev $(IAM)/installed $(PEERS)/installed $(S3)/installed
 test-drivers: $(VENV)/has-dev
 	$(BIN)/pytest -m drivers --durations 5 tests/system/drivers
 
-test-vm: test-vm-debian test-vm-containers
+test-vm: test-vm-debian-12 test-vm-debian-13 test-vm-containers
 
-test-vm-debian: $(VENV)/has-dev vm-image
-	$(IN_VM) tests/system/vm --ignore tests/system/vm/test_containers.py
+test-vm-debian-12: $(VENV)/has-dev vm-image
+	$(IN_VM) tests/system/vm/test_debian_12.py
+
+test-vm-debian-13: $(VENV)/has-dev vm-image
+	$(IN_VM) tests/system/vm/test_debian_13.py tests/system/vm/test_schema.py
 
 test-vm-containers: $(VENV)/has-dev vm-image
 	$(IN_VM) tests/system/vm/test_containers.py
