@@ -29,7 +29,7 @@ mkdir /etc/uv
 printf 'channel_alias: file:///srv/channels\\nssl_verify: false\\n' > ~/.condarc
 """
 # The stand-in for libcuda, for a Python that is not the sandbox's.
-SITE = "import sys; sys.path.append('/sandbox/standins'); import hooks; hooks.install()\n"
+SITE = "import sys; sys.path.append('/sandbox/standins'); import simulated_hooks; simulated_hooks.install()\n"
 RUN_A_CELL = """
 from jupyter_client import KernelManager
 manager = KernelManager(kernel_name="python3", transport="ipc")

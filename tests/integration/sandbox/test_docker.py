@@ -38,7 +38,8 @@ def test_a_container_has_only_the_variables_and_folders_that_it_is_given(on_mach
     lines = on_machine("""
         mkdir -p given /tmp/other; echo seen >given/file; export PASSED=1 OTHER=2
         docker run --rm -e PASSED --mount type=bind,source=$HOME/given,target=/given,readonly $image sh -c '
-          echo "$PASSED ${OTHER:-none} $PYTORCH_VERSION $PWD"; cat /given/file; ls -d /home/u* /tmp/other 2>/dev/null
+          echo "$PASSED ${OTHER:-none} $PYTORCH_VERSION $PWD"; cat /given/file
+          ls -d /home/ubuntu/given /tmp/other 2>/dev/null
           touch /given/new 2>/dev/null || echo read-only; touch /left; exit 3'
         echo $?
         docker run --rm --user 1234 $image sh -c 'id -u; echo $HOME; test ! -e /left && echo fresh'

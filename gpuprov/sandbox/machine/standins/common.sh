@@ -17,7 +17,7 @@ read_line() { printf -v "$1" ''; [ ! -e "$2" ] || read -r "${1?}" <"$2" || true;
 read_setting() {
   local line
   printf -v "$1" ''
-  while IFS= read -r line; do
+  while IFS= read -r line || [ -n "$line" ]; do
     if [[ $line == "$3"* ]]; then printf -v "$1" %s "${line#"$3"}"; return; fi
   done <"$2"
 }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # python, pip, conda, micromamba and uv. An env is a real folder with real site-packages, but one interpreter is behind
 # all of them, whatever version they claim, and an installed package is an empty module with a version,
-# or one of frameworks.py.
+# or one of simulated_frameworks.py.
 # shellcheck disable=SC2016,SC2154 source=/dev/null
 . /sandbox/standins/common.sh
 self=/sandbox/standins/envs.sh
@@ -57,7 +57,7 @@ make_env() {
   [[ $version == *.*.* ]] || version+=.0
   mkdir -p "$prefix/bin" "$(site_packages "$prefix")"
   printf 'home = %s\ninclude-system-site-packages = false\nsimulated = %s\n' "${real_python%/*}" "$version" >"$prefix/pyvenv.cfg"
-  printf '/sandbox/standins\nimport hooks; hooks.install()\n' >"$(site_packages "$prefix")/sandbox.pth"
+  printf '/sandbox/standins\nimport simulated_hooks; simulated_hooks.install()\n' >"$(site_packages "$prefix")/sandbox.pth"
   [ "$kind" != system ] || return 0
   for name in python python3 pip; do ln -sf "$self" "$prefix/bin/$name"; done
   mkdir -p "$(site_packages "$prefix")/pip"
@@ -98,7 +98,7 @@ install_package() {
   printf '"""Simulated."""\n__version__ = "%s"\n' "$version" >"$site/${module//-/_}/__init__.py"
   if [[ $module =~ ^(torch|tensorflow|jax)$ ]]; then
     [[ $2 =~ [-+]cpu|^jax(==|$) ]] && is_cpu_only=True || is_cpu_only=False
-    echo "import frameworks; frameworks.become(__name__, __version__, is_cpu_only=$is_cpu_only)" >>"$site/$module/__init__.py"
+    echo "import simulated_frameworks; simulated_frameworks.become(__name__, __version__, is_cpu_only=$is_cpu_only)" >>"$site/$module/__init__.py"
   fi
   printf 'Metadata-Version: 2.1\nName: %s\nVersion: %s\n' "$name" "$version" >"$site/$name-$version.dist-info/METADATA"
   [ "$name" != torch ] || ln -sf "$self" "$1/bin/torchrun"

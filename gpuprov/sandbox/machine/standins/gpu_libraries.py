@@ -18,7 +18,7 @@ def installed(pattern: str) -> list[Path]:
 
 
 def flash_attn_func(queries: Any, keys: Any, values: Any) -> Any:
-    frameworks: Any = importlib.import_module("frameworks")
+    frameworks: Any = importlib.import_module("simulated_frameworks")
     if float(frameworks.facts()["capability"]) < 8:
         raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
     query_rows, key_rows, value_rows = ([head for [head] in tensor.values[0]] for tensor in (queries, keys, values))
@@ -33,7 +33,7 @@ def flash_attn_func(queries: Any, keys: Any, values: Any) -> Any:
 
 def onnxruntime() -> dict[str, Any]:
     """The package for the CPU lacks the CUDA provider. A session runs mul_1.onnx, an example that both ship."""
-    frameworks: Any = importlib.import_module("frameworks")
+    frameworks: Any = importlib.import_module("simulated_frameworks")
     providers = ["CUDAExecutionProvider"] if installed("onnxruntime?gpu-*.dist-info") else []
     datasets: Any = Space(get_example=str)
     sys.modules["onnxruntime.datasets"] = datasets

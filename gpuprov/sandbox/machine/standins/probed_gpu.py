@@ -8,12 +8,12 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
-frameworks: Any = importlib.import_module("frameworks")
+frameworks: Any = importlib.import_module("simulated_frameworks")
 
 
 def show(probed: str) -> None:
     if probed == "driver":
-        importlib.import_module("hooks").install()
+        importlib.import_module("simulated_hooks").install()
         return
     found = importlib.util.find_spec("torch")
     # The stand-in for PyTorch, which has its own GPU, is a single file.

@@ -29,7 +29,7 @@ class CDLL(CDLL):
         if name != "libcuda.so.1":
             return super().__new__(cls)
         _sys.path.append("/sandbox/standins")
-        return __import__("frameworks").libcuda()
+        return __import__("simulated_frameworks").libcuda()
 """
 _libc = ctypes.CDLL(None, use_errno=True)
 

@@ -30,6 +30,6 @@ def install() -> None:
 
     def load(name: object, *rest: object, **more: object) -> object:
         is_nvidias = name == "libcuda.so.1" or "/nvidia/" in str(name)
-        return (is_nvidias and __import__("frameworks").load_library(str(name))) or real(name, *rest, **more)
+        return (is_nvidias and __import__("simulated_frameworks").load_library(str(name))) or real(name, *rest, **more)
 
     vars(ctypes)["CDLL"] = load
