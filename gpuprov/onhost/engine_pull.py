@@ -7,8 +7,8 @@ import subprocess
 import time
 from typing import Optional, Tuple
 
-from gpuprov.onhost.engine_docker import EngineError, docker_info, say
-from gpuprov.onhost.engine_space import NO_ROOM, bytes_used, leaves_no_room
+from gpuprov.onhost.engine_docker import EngineError, say
+from gpuprov.onhost.engine_space import NO_ROOM, NO_ROOM_FIX, bytes_used, docker_disks, leaves_no_room
 
 # Docker's config.json, with the logins that came for this run of the steps.
 LOGINS_FOLDER = "/var/lib/gpuprov/private/docker"
@@ -16,6 +16,7 @@ PULL_PAUSES = (1, 4, 15, 45)
 STALL_SECONDS = 600
 # Those that another try would not cure.
 PULL_FAULTS = (
+    (NO_ROOM.lower(), NO_ROOM_FIX),
     ("no space left on device", "The disk is full. `gpuprov resize --disk` enlarges it."),
     ("toomanyrequests|429 too many", "The registry limits pulls from this address. Try later, or use a copy in ECR."),
     ("no match(ing manifest)? for", "It has no build for this machine's CPU."),
@@ -48,13 +49,13 @@ def layers_text(said: str) -> str:
 
 
 def pull_once(name: str, title: str) -> Tuple[bool, str]:
-    root, pipe = docker_info()["DockerRootDir"], subprocess.PIPE
+    disks, pipe = docker_disks(), subprocess.PIPE
     logins = {"DOCKER_CONFIG": LOGINS_FOLDER} if has_logins() else {}
     child = subprocess.Popen(
         ["docker", "pull", name], stdout=pipe, stderr=subprocess.STDOUT, env={**os.environ, **logins}
     )
     assert child.stdout
-    said, shown, at_first, changed_at = "", "", bytes_used(root), time.monotonic()
+    said, shown, at_first, changed_at = "", "", bytes_used(disks), time.monotonic()
     try:
         while time.monotonic() - changed_at < STALL_SECONDS:
             if select.select([child.stdout], [], [], 3)[0]:
@@ -62,11 +63,11 @@ def pull_once(name: str, title: str) -> Tuple[bool, str]:
                 if not more:
                     return child.wait() == 0, said
                 said += more.decode(errors="replace")
-            text = f"Pulling {title}: {layers_text(said)}, {max(0, bytes_used(root) - at_first) / 1e9:.1f} GB on disk"
+            text = f"Pulling {title}: {layers_text(said)}, {max(0, bytes_used(disks) - at_first) / 1e9:.1f} GB on disk"
             if text != shown:
                 shown, changed_at = text, time.monotonic()
                 say(text)
-            if leaves_no_room(root):
+            if leaves_no_room(disks):
                 return False, NO_ROOM
         return False, f"It made no progress for {STALL_SECONDS // 60} minutes"
     finally:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 from typing import List, Sequence
@@ -9,33 +10,37 @@ from typing import List, Sequence
 from gpuprov.onhost.engine_docker import EngineError, container_names, docker_info
 
 SPARE_BYTES = 2 * 10**9
-NO_ROOM = "There would be no space left on device for the running containers"
+NO_ROOM = "It would take the last 2 GB of the disk, which running containers may need"
+NO_ROOM_FIX = "Wait for their jobs to end, or free some space."
 
 
-def docker_disks(docker_root: str) -> List[str]:
-    """A folder on each disk that Docker's and containerd's folders are on."""
-    folders = filter(os.path.isdir, (docker_root, "/var/lib/containerd"))
-    return list({os.stat(folder).st_dev: folder for folder in folders}.values())
+def docker_disks() -> List[str]:
+    """A folder on each disk that Docker writes images to."""
+    info = docker_info()
+    has_containerd_store = "io.containerd.snapshotter" in str(info.get("DriverStatus"))
+    folders = [info["DockerRootDir"], *["/var/lib/containerd"] * has_containerd_store]
+    return list({os.stat(folder).st_dev: folder for folder in folders if os.path.isdir(folder)}.values())
 
 
-def bytes_used(docker_root: str) -> int:
-    return sum(shutil.disk_usage(folder).used for folder in docker_disks(docker_root))
+def bytes_used(disks: Sequence[str]) -> int:
+    return sum(shutil.disk_usage(folder).used for folder in disks)
 
 
-def leaves_no_room(docker_root: str) -> bool:
-    is_short = any(shutil.disk_usage(folder).free < SPARE_BYTES for folder in docker_disks(docker_root))
-    return is_short and bool(container_names())
+def leaves_no_room(disks: Sequence[str]) -> bool:
+    return any(shutil.disk_usage(folder).free < SPARE_BYTES for folder in disks) and bool(container_names())
 
 
 def build_while_there_is_room(options: Sequence[str]) -> int:
-    """Return the status of `docker build`. BuildKit ends a build whose client has gone."""
-    root = docker_info()["DockerRootDir"]
-    child = subprocess.Popen(["docker", "build", *options])
+    """Return the status of `docker build`."""
+    disks = docker_disks()
+    child = subprocess.Popen(["docker", "build", *options], start_new_session=True)
     try:
-        while not leaves_no_room(root):
+        while not leaves_no_room(disks):
             with suppress(subprocess.TimeoutExpired):
                 return child.wait(0.5)
-        raise EngineError(f"{NO_ROOM}.")
+        raise EngineError(f"ERROR: {NO_ROOM}. {NO_ROOM_FIX}")
     finally:
-        child.kill()
+        # BuildKit ends a build whose client has gone. That is the plugin buildx, which can outlive `docker`.
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
         child.wait()

@@ -83,9 +83,9 @@ def test_neither_a_build_nor_a_pull_takes_the_room_that_a_running_job_needs(user
     wait_for(lambda: "started" in user("logs").out)
 
     user.write("Dockerfile", f"FROM {BASE}\nRUN head -c 30M /dev/zero >/large && sleep 600")
-    assert "could not be built: the disk is full" in user("run", "--", "true", status=6).err
+    assert "could not be built: It would take the last 2 GB" in user("run", "--", "true", status=6).err
     user.on(NAME, "head -c 30M /dev/zero | sudo tee /docker/large >/dev/null")
     refused = user("run", "--container", "ubuntu:24.04", "--", "true", status=6)
-    assert "no space left on device for the running containers" in refused.err
+    assert "which running containers may need. Wait for their jobs" in refused.err
     user.on(NAME, "touch gate")
     assert log_of(user, 1)[-1] == "saved"

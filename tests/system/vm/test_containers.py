@@ -11,7 +11,7 @@ import pytest
 from tests.support.user import User
 from tests.system.vm import checks
 from tests.system.vm.evidence import holds
-from tests.system.vm.guest import NAME, Guest, eventually
+from tests.system.vm.guest import NAME, Guest, ended, eventually
 from tests.system.vm.sandbox import cloud_of_vms
 
 pytestmark = pytest.mark.vm
@@ -170,6 +170,18 @@ def test_a_dockerfile_is_built_on_a_private_image_that_has_no_python(guest, priv
     wait = "until [ -e /tmp/gate ]; do sleep 1; done; cat /version /slow-layer"
     guest.gpuprov("run", "--set", "env.file=Dockerfile", "--detach", "--", wait)
     assert guest.gpuprov("status", "--json").json["container"]["is_built"]
+
+
+def test_a_build_that_would_fill_the_disk_under_that_job_is_ended(guest):
+    dockerfile = (guest.user.work / "Dockerfile").read_text()
+    guest.user.write("Dockerfile", f"{dockerfile}RUN fallocate -l 300M /large && sleep 987\n")
+    guest.ssh("sudo fallocate -l $(($(df -B1 --output=avail / | tail -n 1) - 2200000000)) /filler")
+    try:
+        assert "It would take the last 2 GB" in ended(guest.user.start("run", "--", "true"), status=6).err
+        eventually(lambda: not guest.ssh("pgrep -f 'sleep 98[7]|docker-build[x]'; true"))
+    finally:
+        guest.user.write("Dockerfile", dockerfile)
+        guest.ssh("sudo rm /filler")
 
 
 def test_an_edit_is_built_from_the_cache_while_a_job_keeps_the_earlier_image(guest):
