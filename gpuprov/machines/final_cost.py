@@ -96,7 +96,8 @@ class FinalCount:
         def write() -> None:
             wait([ending] if ending else [])
             records = [*(each.record for each in self._looking.result() if each.stored.may_write), *self._disks]
-            history.save(self._context, [record for record in records if record.resource_id in left])
+            still_billing = [record for record in records if failures.is_interrupted or record.resource_id in left]
+            history.save(self._context, still_billing)
 
         if left:
             self._saving = in_background(write)

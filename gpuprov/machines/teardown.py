@@ -90,7 +90,7 @@ def tear_down_as_step(
             context.ui.begin(step)
         failures = tear_down(context, targets)
     except KeyboardInterrupt:
-        failures = TeardownFailures()
+        failures = TeardownFailures(is_interrupted=True)
         for description in what:
             failures.add(description, "its removal was interrupted")
     if step:

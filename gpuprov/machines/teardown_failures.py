@@ -12,6 +12,8 @@ class TeardownFailures:
     billing: list[str] = field(default_factory=list)
     free: list[str] = field(default_factory=list)
     fixes: list[str] = field(default_factory=list)
+    is_interrupted: bool = False
+    """Then anything may be left, and `billing` need not have its id."""
 
     def add(self, what: str, why: AwsError | str, *, bills: bool = True) -> None:
         (self.billing if bills else self.free).append(f"{what}: {why}")

@@ -141,6 +141,20 @@ def test_a_machine_that_outlives_a_failed_down_goes_on_being_counted(user, cloud
     assert rows(user)["g5"]["usd"] == pytest.approx(48 * HOURLY, abs=0.12)
 
 
+def test_a_machine_that_outlives_an_interrupted_down_goes_on_being_counted(user, cloud):
+    instance_id = launch(user)
+    cloud.fail("TerminateInstances", "UnauthorizedOperation", status=403, delay=10)
+    removing = user.begin("down", "--yes")
+    wait_for(lambda: cloud.control("faults")[0]["struck"])
+    removing.terminate()
+    assert "its removal was interrupted" in removing.end().err
+    cloud.set(faults=[])
+    hours_pass(cloud, 48)
+    cloud.change_state("terminate_instances", instance_id, "terminated")
+    cloud.forget_instances()
+    assert rows(user)["g5"]["usd"] == pytest.approx(48 * HOURLY, abs=0.12)
+
+
 def test_a_throttled_call_in_a_teardown_changes_no_figure(user, cloud):
     launch(user, "g5", "--spot")
     hours_pass(cloud, 10)
