@@ -66,8 +66,9 @@ test-vm: test-vm-debian-12 test-vm-debian-13 test-vm-containers
 test-vm-debian-12: $(VENV)/has-dev vm-image
 	$(IN_VM) tests/system/vm/test_debian_12.py
 
+# With the tests that need only the images.
 test-vm-debian-13: $(VENV)/has-dev vm-image
-	$(IN_VM) tests/system/vm/test_debian_13.py tests/system/vm/test_schema.py
+	$(IN_VM) tests/system/vm --ignore tests/system/vm/test_debian_12.py --ignore tests/system/vm/test_containers.py
 
 test-vm-containers: $(VENV)/has-dev vm-image
 	$(IN_VM) tests/system/vm/test_containers.py
@@ -114,7 +115,7 @@ format: $(VENV)/has-dev
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(VENV) $(RELEASED) $(FRAMEWORKS) $(PEERS) $(IAM) $(S3) $(NTFY) $(AS_INSTALLED) dist .*_cache .hypothesis
+	rm -rf $(VENV) .venv-python $(RELEASED) $(FRAMEWORKS) $(PEERS) $(IAM) $(S3) $(NTFY) $(AS_INSTALLED) dist .*_cache .hypothesis
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
