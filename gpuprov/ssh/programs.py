@@ -15,7 +15,7 @@ from gpuprov.ssh.openssh import require_client
 # The system's Python first, since the env's may be what is broken. Isolated, so that no file nearby is imported.
 _FIND_PYTHON = (
     "for python in /usr/bin/python3 python3 python; do "
-    '"$python" -I -c "import sys; sys.exit(sys.version_info < (3, 6))" </dev/null 2>/dev/null && exec "$python" -I -; '
+    '"$python" -IS -c "import sys; sys.exit(sys.version_info < (3, 6))" </dev/null 2>/dev/null && exec "$python" -I -; '
     'done; echo "It has no Python 3.6 or later."; exit 127'
 )
 REMOTE_COMMAND = shlex.join(["sh", "-c", _FIND_PYTHON])
