@@ -108,6 +108,7 @@ def _start(folder: Path) -> Running:
     (folder / SSM_PLUGIN).chmod(0o700)
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "MOTO_"))}
     environment |= {"AWS_EC2_METADATA_DISABLED": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+    environment["MOTO_DISABLE_GLOBAL_CORS"] = "true"
     log = folder / "sandbox.log"
     with log.open("wb") as output:
         process = subprocess.Popen(

@@ -15,7 +15,6 @@ REGIONS = ["us-east-1", "us-west-2"]
 CONDITIONS = {
     "enabled_regions": REGIONS,
     "invisible_seconds": 0.25,
-    "empty_pages": True,
     "tag_policy": True,
     "sold_out": ["* us-east-1?"],
     "spot_prices": {"g5.xlarge": 0.9, "g5.xlarge us-east-1a": 0.3, "g5.xlarge us-west-2a": 0.3},
@@ -62,6 +61,8 @@ class Matrix:
         self.user.forget()
         if scenario.command == "down":
             assert self.gpuprov.up(scenario.launch).status == 0
+        # Only now, since they double the calls.
+        self.cloud.set(empty_pages=True)
 
     def run(self, scenario):
         return self.gpuprov.down("g5") if scenario.command == "down" else self.gpuprov.up(scenario.launch)

@@ -30,7 +30,7 @@ for module in pkgutil.walk_packages(gpuprov.__path__, "gpuprov."):
         importlib.import_module(module.name)
 
 # gpuprov imports these at their first use. Poetry is left out: it adds to sys.path, which each fork resets.
-for name in ("paramiko", "pathspec", "tomli", "tomli_w", "zopfli.gzip"):
+for name in ("paramiko", "pathspec", "tomli", "tomli_w", "zopfli.gzip", "typer._adapters", "_strptime"):
     importlib.import_module(name)
 
 # Parsing EC2's service model is most of a short command's time.

@@ -21,7 +21,8 @@ COMMAND = INSTALLED_ELSEWHERE or str(Path(sys.executable).with_name("gpuprov"))
 _TIMEOUT = 120
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tests.support.forked"])
+# Each fork would otherwise import this module, for its target, and multiprocessing's own.
+_forks.set_forkserver_preload(["tests.support.forked", __name__, "pytest", "multiprocessing.popen_forkserver"])
 
 
 def _run_forked(*arguments):

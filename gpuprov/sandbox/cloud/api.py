@@ -5,17 +5,27 @@ import re
 import time
 import traceback
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
-from moto.core import responses
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug import Request, Response
 from werkzeug.test import Client
 
-from gpuprov.sandbox.cloud import access, billing, events, images, metrics, named, parameters, prices, s3, wire
+from gpuprov.sandbox.cloud import (
+    access,
+    billing,
+    events,
+    images,
+    metrics,
+    moto_caches,
+    named,
+    parameters,
+    prices,
+    s3,
+    wire,
+)
 from gpuprov.sandbox.cloud.conditions import Conditions
 from gpuprov.sandbox.cloud.ec2 import Ec2
 from gpuprov.sandbox.cloud.fleet import Fleet
@@ -23,8 +33,7 @@ from gpuprov.sandbox.cloud.wire import Call, Refusal
 
 _MAX_CALLS_KEPT = 10_000
 _OF_A_ROLE = r"(AWS4-HMAC-SHA256 )?Credential=role/\d+/[\w-]+/(s3|sns)/"
-# moto would inspect a class of some thousand methods for every call.
-responses.method_names_from_class = cache(responses.method_names_from_class)
+moto_caches.install()
 
 
 class Api:
