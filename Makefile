@@ -21,7 +21,7 @@ COMPILE = $(BIN)/uv pip compile --quiet --no-config --upgrade --universal --no-h
 # Each command that a test starts would otherwise compile gpuprov again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: as-installed bench bench-commands bench-projects data docs pins test-example test-live demo test lint test-integration test-envs test-install test-frameworks test-policy test-drivers test-vm test-vm-debian-12 test-vm-debian-13 test-vm-containers vm-image format clean
+.PHONY: as-installed bench bench-commands bench-projects data docs pins test-example test-live demo test lint test-integration test-envs test-install test-frameworks test-policy policy-tools test-drivers test-vm test-vm-debian test-vm-containers vm-image format clean
 
 demo: $(VENV)/has-sandbox
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/demo.sh
@@ -55,20 +55,18 @@ test-frameworks: $(VENV)/has-dev $(FRAMEWORKS)/installed
 	FRAMEWORKS_PYTHON=$(FRAMEWORKS)/bin/python $(BIN)/pytest -m frameworks
 
 # It evaluates the requests that `make test` and `make test-integration` have recorded.
-test-policy: $(VENV)/has-dev $(IAM)/installed $(PEERS)/installed $(S3)/installed $(NTFY)/installed
+test-policy: $(VENV)/has-dev policy-tools
 	$(BIN)/pytest -m policy tests/system/policy
+
+policy-tools: $(IAM)/installed $(PEERS)/installed $(S3)/installed $(NTFY)/installed
 
 test-drivers: $(VENV)/has-dev
 	$(BIN)/pytest -m drivers --durations 5 tests/system/drivers
 
-test-vm: test-vm-debian-12 test-vm-debian-13 test-vm-containers
+test-vm: test-vm-debian test-vm-containers
 
-test-vm-debian-12: $(VENV)/has-dev vm-image
-	$(IN_VM) tests/system/vm/test_debian_12.py
-
-# With the tests that need only the images.
-test-vm-debian-13: $(VENV)/has-dev vm-image
-	$(IN_VM) tests/system/vm --ignore tests/system/vm/test_debian_12.py --ignore tests/system/vm/test_containers.py
+test-vm-debian: $(VENV)/has-dev vm-image
+	$(IN_VM) tests/system/vm --ignore tests/system/vm/test_containers.py
 
 test-vm-containers: $(VENV)/has-dev vm-image
 	$(IN_VM) tests/system/vm/test_containers.py

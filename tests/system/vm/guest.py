@@ -22,11 +22,12 @@ def ended(process, status=0):
     return Result(status, out, err)
 
 
-def eventually(question):
+def eventually(question, pause=2):
+    """A login takes the guest a second, which the awaited work then lacks."""
     deadline = time.monotonic() + _PATIENCE_SECONDS / 2
     while not (answer := question()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.5)
+        time.sleep(pause)
     return answer
 
 
@@ -74,7 +75,7 @@ class Guest:
     def first_login(self, command):
         """The output of the first attempt that gets in."""
         attempt = ["ssh", "-F", self.direct_config(), "-o", "ConnectTimeout=5", "direct", command]
-        return eventually(lambda: self.user.run(*attempt).out.strip())
+        return eventually(lambda: self.user.run(*attempt).out.strip(), pause=0.5)
 
     def boots(self):
         return len(self.ssh("sudo journalctl --list-boots --quiet").splitlines())

@@ -1,6 +1,7 @@
 """A host for the sandbox's cloud whose machines are QEMU guests, under software emulation."""
 
 import json
+import os
 import subprocess
 import threading
 import time
@@ -92,7 +93,7 @@ class Machine:
     def power_on(self):
         self.captures.append(self.folder / f"network-{len(self.captures)}.pcap")
         options = [
-            # One CPU takes a third less of the host's time than two, which must emulate their locks.
+            # With one CPU, a guest leaves the host's second core to other tests.
             "-accel tcg -machine q35 -cpu qemu64 -smp 1 -m 2048 -nodefaults -display none -qmp stdio",
             "-chardev file,id=console,path=console.log,append=on -serial chardev:console",
             *map(_nvme, [self.root_disk, *self._disks]),
@@ -110,6 +111,8 @@ class Machine:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", *" ".join(options).split(), *network, *kernel],
                 cwd=self.folder,
+                # Huge pages, for the table of translated code that QEMU searches all the time.
+                env={**os.environ, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
