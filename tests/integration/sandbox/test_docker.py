@@ -2,7 +2,9 @@
 
 import io
 import json
+import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -38,12 +40,14 @@ def test_a_container_has_only_the_variables_and_folders_that_it_is_given(on_mach
     lines = on_machine("""
         mkdir -p given /tmp/other; echo seen >given/file; export PASSED=1 OTHER=2
         docker run --rm -e PASSED --mount type=bind,source=$HOME/given,target=/given,readonly $image sh -c '
-          echo "$PASSED ${OTHER:-none} $PYTORCH_VERSION $PWD"; cat /given/file
-          ls -d /home/ubuntu/given /tmp/other 2>/dev/null
+          echo "$PASSED ${OTHER:-none} $PYTORCH_VERSION $PWD"; cat /given/file; find /home /tmp -mindepth 1
           touch /given/new 2>/dev/null || echo read-only; touch /left; exit 3'
         echo $?
         docker run --rm --user 1234 $image sh -c 'id -u; echo $HOME; test ! -e /left && echo fresh'
     """)
+    # The stand-in's Python has a link at the place where it was built, which can be under either folder.
+    to_python = {str(path) for path in (Path(sys.base_prefix), *Path(sys.base_prefix).parents)} - {"/"}
+    lines = [line for line in lines if line not in to_python]
     assert lines == ["1 none 2.9.1 /workspace", "seen", "read-only", "3", "1234", "/", "fresh"]
 
 
